@@ -2,14 +2,28 @@
 // a tile in local memory.
 //
 // Neighbouring work-items run along B to read the inputs that cross, then along A for all else.
-// Each has WIDTH lanes spread over the other axis.
+// Each has WIDTH lanes spread over the other side.
+//   PACKS  1 if a side has a short axis packed below its own. Its places then count both.
 
 #define POSITION_A (TRACKS - 2)
 #define POSITION_B (TRACKS - 1)
 
-// One axis of the tile. The work-group covers `lines` runs of `tile` places at once.
-typedef struct { index length, tile, magic, shift, lines, step[TRACKS]; } Side;
+// The work-group covers `lines` runs of `tile` places at once. They are `leap` whole steps of the
+// other side, so that a work-item's lanes are evenly spaced in memory.
+typedef struct {
+    index length, tile, magic, shift, lines, leap, step[TRACKS];
+#if PACKS
+    Axis packed;
+#endif
+} Side;
 typedef struct { Walk walk; Side a, b; } Launch;
+
+INLINE Place along_side(Place place, const Side *side, index number) {
+#if PACKS
+    number = take_axis(&place, &side->packed, number);
+#endif
+    return advance(place, side->step, number);
+}
 
 // A work-item's part of the tile, when neighbours run along `fast` and lanes along `slow`.
 typedef struct { index along, line, step[TRACKS]; Place place; Span span; } Share;
@@ -19,8 +33,8 @@ INLINE Share share_of(Place corner, const Side *fast, index fast_at, const Side 
     Share share;
     share.line = quotient(get_local_id(0), fast->magic, fast->shift);
     share.along = get_local_id(0) - share.line * fast->tile;
-    share.place = advance(advance(corner, fast->step, share.along), slow->step, share.line);
-    EACH_TRACK(k) share.step[k] = slow->step[k] * fast->lines;
+    share.place = along_side(along_side(corner, fast, share.along), slow, share.line);
+    EACH_TRACK(k) share.step[k] = slow->step[k] * fast->leap;
     bool inside = share.line < fast->lines && fast_at + share.along < fast->length;
     share.span.left = inside ? min(slow->tile, slow->length - slow_at) - share.line : 0;
     share.span.spacing = fast->lines;

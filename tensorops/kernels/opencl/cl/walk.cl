@@ -17,15 +17,18 @@ INLINE Place advance(Place place, const index *stride, index steps) {
     return place;
 }
 
+// Moves `place` by the fastest coordinate of `number`, and returns the number of the other ones.
+INLINE index take_axis(Place *place, const Axis *axis, index number) {
+    index rest = quotient(number, axis->magic, axis->shift);
+    *place = advance(*place, axis->stride, number - rest * axis->size);
+    return rest;
+}
+
 INLINE Place locate(const Walk *walk, int first_axis, index number) {
     Place place = {{0}};
-    UNROLL for (int d = first_axis; d < RANK; d++) {
-        const Axis *axis = &walk->axis[d];
-        index rest = d == RANK - 1 ? 0 : quotient(number, axis->magic, axis->shift);
-        place = advance(place, axis->stride, number - rest * axis->size);
-        number = rest;
-    }
-    return place;
+    UNROLL for (int d = first_axis; d < RANK - 1; d++)
+        number = take_axis(&place, &walk->axis[d], number);
+    return first_axis < RANK ? advance(place, walk->axis[RANK - 1].stride, number) : place;
 }
 
 // Runs the next statement at each of this work-item's places.

@@ -10,6 +10,8 @@ from tensorops.funcs.strides import Axis
 
 # The widest access, in bytes. A GPU needs it to reach its bandwidth.
 VECTOR_BYTES = 16
+# What a GPU moves to or from memory at once.
+SECTOR_BYTES = 32
 # Up to here a call is bound by its launch, so one general program serves every layout.
 SMALL_SIZE = 4096
 GPU_GROUP = 256

@@ -13,6 +13,7 @@ from tensorops.funcs.axes import Ints
 from tensorops.funcs.strides import Axis, merge_axes
 from tensorops.kernels.opencl.schedules.base import (
     GPU_GROUP,
+    SECTOR_BYTES,
     SMALL_SIZE,
     VECTOR_BYTES,
     Access,
@@ -29,17 +30,15 @@ from tensorops.kernels.opencl.schedules.base import (
     walk_fields,
 )
 from tensorops.kernels.opencl.schedules.staged import schedule_staged
+from tensorops.kernels.opencl.schedules.tiles import MOST_PACKED, best_tile, map_cost
 
-SECTOR_BYTES = 32
 # Blocks along A and along B that neighbouring work-items take.
 GPU_BLOCK_RUNS = (4, 16)
 GPU_BLOCK_RUNS_READING_A = (16, 8)
 CPU_GROUP = 8
 TILE_WIDTH = 16
-TILE_B = 32
-# Below these, a tile leaves most of its work-items idle.
-LEAST_TILE_SIDE = 8
-LEAST_TILE_AREA = 768
+SHORT_B = 8
+LEAD_BYTES = 32
 
 _strides_of, _itemsize_of = attrgetter("strides"), attrgetter("itemsize")
 
@@ -68,8 +67,9 @@ class Problem:
         fields: Sequence[int],
         crossing: Sequence[int] = (),
         least_rank: int = 1,
+        group: int = GPU_GROUP,
     ) -> Schedule:
-        group = self.limits.group(GPU_GROUP)
+        group = self.limits.group(group)
         rank, walk = walk_fields(axes, self.wide, least_rank=least_rank)
         groups = walk[0] if name == "tiles" else ceil_div(walk[0], group)
         defines = (("WIDTH", width), ("RANK", rank), ("TRACKS", len(axes[0][1])))
@@ -92,12 +92,13 @@ def schedule_elementwise(
     if limits.serial:
         return schedule_staged(axes, operands, inputs, b, crossing, limits, wide)
     problem = Problem(axes, operands, inputs, limits, wide)
-    # An A of one vector needs no turning: neighbours gather it from runs along B.
-    if crossing and axes[0][0] > problem.width:
-        turned = _blocks(problem, axes[0], axes[b], axes[1:b] + axes[b + 1 :], crossing)
-        if turned := turned or _tiles(problem, b, crossing):
-            return turned
-    return _gpu_map(problem, b)
+    # An A of one vector needs no blocks: neighbours gather it from runs along B.
+    is_turned = crossing and axes[0][0] > problem.width
+    if is_turned and (blocks := _blocks(problem, b, crossing)):
+        return blocks
+    if not crossing and len(axes) > 2 and axes[0][0] <= MOST_PACKED:  # short rows may be turned
+        _, crossing = _find_crossing(axes[1:], inputs)
+    return (crossing and _tiles(problem, crossing)) or _gpu_map(problem, b)
 
 
 def _find_crossing(axes: Sequence[Axis], inputs: int) -> tuple[int, list[int]]:
@@ -138,17 +139,25 @@ def _gpu_map(problem: Problem, b: int) -> Schedule:
     if len(axes) > 1:
         others = _tracked(axes[1:], (0,))
         # A short B goes first: neighbours then read one run of memory between them.
-        if b and axes[b][0] < LEAST_TILE_SIDE:
+        if b and axes[b][0] < SHORT_B:
             walk.insert(0, others.pop(b - 1))
         walk += by_locality(others, axes)
     return problem.schedule("map", width, accesses, walk, [length, 1, 0, *steps, 0])
+
+
+def _striped_order(problem: Problem) -> list[Axis]:
+    """The outputs' order until their runs fill a sector, since a partly written one is dear."""
+    axes, lead, run = problem.axes, 1, problem.operands[-1].itemsize
+    while lead < len(axes) and (run := run * axes[lead - 1][0]) < LEAD_BYTES:
+        lead += 1
+    return [*axes[:lead], *by_locality(axes[lead:], axes)]
 
 
 def _striped_map(problem: Problem, b: int) -> Schedule:
     """Lanes far apart, so that each lane of neighbouring work-items forms one run of memory."""
     operands = problem.operands
     width = max(VECTOR_BYTES // min([operand.itemsize for operand in operands]), 4)
-    axes = [problem.axes[0], *by_locality(problem.axes[1:], problem.axes)]
+    axes = _striped_order(problem)
     # B's neighbours must be read soon after, which takes a split of a long A.
     splits_a = b and axes[0][0] >= 8 * width * GPU_GROUP
     long = [d for d, (size, _) in enumerate(axes) if size >= 4 * width]
@@ -170,10 +179,9 @@ def _striped_map(problem: Problem, b: int) -> Schedule:
     return problem.schedule("map", width, accesses, walk, fields)
 
 
-def _blocks(
-    problem: Problem, a: Axis, b: Axis, rest: list[Axis], crossing: list[int]
-) -> Schedule | None:
-    width = problem.width
+def _blocks(problem: Problem, b_place: int, crossing: list[int]) -> Schedule | None:
+    width, (a, *rest) = problem.width, problem.axes
+    b = rest.pop(b_place - 1)
     if min(a[0], b[0]) < width:
         return None
     accesses, along_b = (
@@ -202,33 +210,30 @@ def _blocks(
     return problem.schedule("blocks", width, accesses, walk, fields, crossing, least_rank=4)
 
 
-def _tiles(problem: Problem, b_place: int, crossing: list[int]) -> Schedule | None:
-    limits, (a, *rest) = problem.limits, problem.axes
-    b = rest.pop(b_place - 1)
-    # In place of a very short B, the tile takes the inputs' next axis, and its neighbours the rest.
-    short, later = [], min(rest, key=lambda axis: abs(axis[1][crossing[0]]), default=a)
-    if b[0] < LEAST_TILE_SIDE and 0 < abs(later[1][crossing[0]]) < abs(a[1][crossing[0]]):
-        short, b = [b], rest.pop(rest.index(later))
+def _tiles(problem: Problem, crossing: list[int]) -> Schedule | None:
+    limits, itemsize = problem.limits, problem.operands[crossing[0]].itemsize
     group, held = limits.group(GPU_GROUP), sum([problem.operands[k].itemsize for k in crossing])
     width = TILE_WIDTH if held <= 4 else TILE_WIDTH // 2
-    too_small = min(a[0], b[0], group) < LEAST_TILE_SIDE or a[0] * b[0] < LEAST_TILE_AREA
-    if too_small or group * (width + 1) * held > limits.local_memory:
+    if group < width or group * (width + 1) * held > limits.local_memory:
         return None
-    # Long along A, since partly written sectors cost more than partly read ones. The tiles of a
-    # short A follow each other, and complete each other's sectors in the cache.
-    most_b = 2 * TILE_B if a[0] <= group or b[0] <= 2 * TILE_B else TILE_B
-    tile_b = even_split(b[0], min(max(most_b, group * width // a[0]), group))
-    most_a = min(group // tile_b * width, group // ceil_div(tile_b, width))
-    tile_a = even_split(a[0], max(most_a, 1))
-    steps_a, steps_b = (*a[1], 1, 0), (*b[1], 0, 1)
+    tile = best_tile(problem.axes, crossing[0], itemsize, group, width)
+    if not tile or tile.cost > map_cost(_striped_order(problem), problem.inputs, itemsize):
+        return None
+    a, b = tile.sides
+    is_packed, taken = bool(a.packed or b.packed), [a.axis, b.axis, *a.packed, *b.packed]
+    walk = _tracked([axis for axis in problem.axes if axis not in taken], (0, 0))
     fields: list[int] = []
-    outer = []
-    for length, steps, tile in (a[0], steps_a, tile_a), (b[0], steps_b, tile_b):
-        fields += (length, tile, *division_fields(tile, problem.wide), group // tile, *steps)
-        outer.append(split_axis((length, steps), tile)[1])
-    # In the outputs' order, for the same reason.
-    last = len(problem.operands) - 1
-    walk = sorted(outer + _tracked(rest, (0, 0)), key=lambda axis: abs(axis[1][last]))
-    walk = _tracked(short, (0, 0)) + walk
+    for side, other, size, position in zip((a, b), (b, a), tile.sizes, ((a.pack, 0), (0, b.pack))):
+        length, steps = side.axis[0], side.axis[1] + position
+        leap = tile.group // size // other.pack
+        fields += (length * side.pack, size, *division_fields(size, problem.wide))
+        fields += (leap * other.pack, leap, *steps)
+        if is_packed:
+            _, strides = (*side.packed, side.axis)[0]
+            fields += (side.pack, *division_fields(side.pack, problem.wide), *strides, 0, 0)
+        walk.append(split_axis((length, steps), size // side.pack)[1])
+    # In the outputs' order, so that tiles complete each other's sectors in the cache.
+    walk.sort(key=lambda axis: abs(axis[1][len(problem.operands) - 1]))
     accesses: list[Access] = ["STRIDED"] * len(problem.operands)
-    return problem.schedule("tiles", width, accesses, walk, fields, crossing, least_rank=4)
+    schedule = problem.schedule("tiles", width, accesses, walk, fields, crossing, 4, tile.group)
+    return schedule._replace(defines=(*schedule.defines, ("PACKS", int(is_packed))))
