@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tensorops.core.dtypes import FLOATS, compute_dtype, float32
+from tensorops.core.dtypes import compute_dtype
 from tensorops.core.registry import Launcher, register_kernel
 from tensorops.core.spec import Spec, make_spec, promote
 from tensorops.funcs.axes import Ints
 from tensorops.funcs.strides import broadcast_strides
-from tensorops.kernels.opencl.matvec import matvec_launcher
+from tensorops.kernels.opencl.matvec import matvec_launcher, tensor_cores_take
 from tensorops.kernels.opencl.movement import copy_launcher
 from tensorops.kernels.opencl.programs import (
     as_operand,
@@ -66,8 +66,7 @@ def _product(x1: Spec, x2: Spec, out: Spec, *bias: Spec) -> Launcher:
     shape = (*views[2].shape[:-1], x1.shape[-1])
     wide = needs_wide_index(views, device)
     operands = tuple([as_operand(view, shape) for view in views])
-    is_16_bit = x1.dtype == x2.dtype and x1.dtype.itemsize == 2 and x1.dtype in FLOATS
-    mma = device.limits.tensor_cores and is_16_bit and real == float32
+    mma = tensor_cores_take(x1, x2, out, *bias)
     if mma and (places := factors_to_align(shape, operands)):
         return _product_of_copy(places[0], [x1, x2, out, *bias])
     plan = schedule_matmul(shape, operands, real.itemsize, device.limits, wide, mma)

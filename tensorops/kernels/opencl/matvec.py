@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Literal
 
-from tensorops.core.dtypes import compute_dtype
+from tensorops.core.dtypes import FLOATS, compute_dtype, float32
 from tensorops.core.registry import Launcher, register_kernel
 from tensorops.core.spec import Spec, promote
 from tensorops.funcs.strides import broadcast_strides, reshape_strides
 from tensorops.kernels.opencl.named import named_launcher
 from tensorops.kernels.opencl.normalization import square_scales
 from tensorops.kernels.opencl.programs import device_of, needs_wide_index, pack_constants
-from tensorops.kernels.opencl.schedules.base import Operand, ceil_div
-from tensorops.kernels.opencl.schedules.matvec import schedule_matvec, suits_matvec
+from tensorops.kernels.opencl.schedules.base import VECTOR_BYTES, Operand, ceil_div
+from tensorops.kernels.opencl.schedules.matvec import (
+    schedule_matvec,
+    suits_matvec,
+    suits_tensor_cores,
+)
 
 # The fields of `Launch` from `seq` on, which only a rotation uses.
 _ROTATION_FIELDS = 14
@@ -65,8 +69,19 @@ def _launcher(
     return named_launcher(schedule, wide, real, tensors, sources, constants, epilogue == "ROTATED")
 
 
+def tensor_cores_take(x1: Spec, x2: Spec, out: Spec, *bias: Spec) -> bool:
+    is_16_bit = x1.dtype == x2.dtype and x1.itemsize == 2 and x1.dtype in FLOATS
+    if not (is_16_bit and device_of(out).limits.tensor_cores):
+        return False
+    return compute_dtype(promote(x1, x2, *bias), out.dtype) == float32
+
+
 def matvec_launcher(x: Spec, weight: Spec, bias: Spec | None, out: Spec) -> Launcher | None:
     """One of `linear`, if the call suits this kernel."""
+    is_aligned = not (weight.alignment | weight.strides[0] * weight.itemsize) % VECTOR_BYTES
+    is_large = suits_tensor_cores(prod(x.shape[:-1]), weight.size)
+    if is_aligned and is_large and tensor_cores_take(x, weight, out):
+        return None
     operands = {"x": x, "weight": weight, "bias": bias, "out": out}
     return _launcher(operands, "PLAIN", ceil_div(weight.shape[0], 2))
 

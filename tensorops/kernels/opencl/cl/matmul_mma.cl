@@ -3,7 +3,7 @@
 //   DEPTH             the places of the inner axis in a slab
 //   STAGES            how many slabs of each operand local memory holds, at least 2
 //   A_ALONG, B_ALONG  whether an operand's lines, along which it is read, follow the inner axis
-//   A_DENSE, B_DENSE  whether they consist of chunks. Otherwise it is read an element at a time
+//   A_DENSE, B_DENSE  whether they consist of chunks. Otherwise it passes through registers
 //
 // Slabs are copied as they lie, and load_matrices turns them if need be. A warp multiplies squares
 // of 16 x 16 in registers while it loads the next ones, and later slabs are on their way.
@@ -18,36 +18,59 @@
 
 // Work-items move UNIT elements each, and together cover LINES whole lines at each turn. If
 // `checked`, the slab may reach outside the operand, and is zero there.
+#define TURNS(side, dense) (side * DEPTH / (dense ? CHUNK : WIDTH) / GROUP)
+#define ENTER_SLAB(side, along, dense)                                                            \
+    enum { UNIT = dense ? CHUNK : WIDTH, LINE = along ? DEPTH : side };                           \
+    enum { LINES = GROUP * UNIT / LINE };                                                         \
+    uint first = (uint)get_local_id(0) * UNIT;                                                    \
+    int line = first / LINE, place = first % LINE;
+#define CHUNK_AT(slab, t)                                                                         \
+    (slab + t * LINES / 8 * LINE + swizzled(line + t * LINES % 8, place / CHUNK, LINE / CHUNK))
+
+// Loads into registers are in no branch of their own, where each would wait for the one before.
 #define FETCH_SLAB(x, slab, side, along, dense, outer_left, start, checked)                       \
     {                                                                                             \
-        enum { UNIT = dense ? CHUNK : 1, LINE = along ? DEPTH : side };                           \
-        enum { LINES = GROUP * UNIT / LINE, TURNS = side * DEPTH / UNIT / GROUP };                \
+        ENTER_SLAB(side, along, dense)                                                            \
         Factor f = launch.x;                                                                      \
-        uint first = (uint)get_local_id(0) * UNIT;                                                \
-        int line = first / LINE, place = first % LINE;                                            \
         index pitch = along ? f.outer : f.inner, step = dense ? 1 : along ? f.inner : f.outer;    \
         global const ushort *from = x + (line * pitch + place * step) + (start) * f.inner;        \
-        index lines = checked ? (along ? outer_left : length - (start)) - line : TURNS * LINES;   \
+        index lines = checked ? (along ? outer_left : length - (start)) - line                    \
+                              : TURNS(side, dense) * LINES;                                       \
         index left = checked ? (along ? length - (start) : outer_left) - place : UNIT;            \
         int count = clamp(left, (index)0, (index)UNIT);                                           \
-        ushort held[TURNS];                                                                       \
-        if (!dense) EACH(t, TURNS)                                                                \
-            held[t] = t * LINES < lines && count ? *STEPPED(A, from, pitch, t * LINES) : 0;       \
-        EACH(t, TURNS) {                                                                          \
-            local uint4 *to = slab + t * LINES / 8 * LINE +                                       \
-                              swizzled(line + t * LINES % 8, place / CHUNK, LINE / CHUNK);        \
-            if (!dense) ((local ushort *)to)[place % CHUNK] = held[t];                            \
-            else copy_async(&cores, to, STEPPED(A, from, pitch, t * LINES),                       \
-                            t * LINES < lines ? count : 0);                                       \
+        EACH(t, TURNS(side, dense))                                                               \
+            if (dense) copy_async(&cores, CHUNK_AT(slab, t), STEPPED(A, from, pitch, t * LINES),  \
+                                  t * LINES < lines ? count : 0);                                 \
+            else x##_held[t] = 0;                                                                 \
+        if (!dense && lines > 0 && count == UNIT && step == 1)                                    \
+            HOLD(x, side, ADJACENT, WHOLE)                                                        \
+        else if (!dense && lines > 0 && count)                                                    \
+            HOLD(x, side, STRIDED, ((Span){count, 1}))                                            \
+    }
+#define HOLD(x, side, access, span)                                                               \
+    {                                                                                             \
+        EACH(t, TURNS(side, 0)) {                                                                 \
+            bool exists = t * LINES < lines;                                                      \
+            global const ushort *own = STEPPED(A, from, pitch, exists ? t * LINES : 0);           \
+            uint2 words = JOIN(pack_, A)(JOIN(fetch_, A)(own, access, step, span)).words;         \
+            x##_held[t] = exists ? words : (uint2)0;                                              \
         }                                                                                         \
+    }
+#define KEEP_SLAB(x, slab, side, along, dense)                                                    \
+    if (!dense) {                                                                                 \
+        ENTER_SLAB(side, along, dense)                                                            \
+        EACH(t, TURNS(side, 0))                                                                   \
+            ((local uint2 *)CHUNK_AT(slab, t))[place % CHUNK / WIDTH] = x##_held[t];              \
     }
 
 #define FETCH_STAGE(stage, start, checked)                                                        \
-    {                                                                                             \
-        FETCH_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE, rows, start, checked)                \
-        FETCH_SLAB(b, B_SLAB(stage), COLUMNS, B_ALONG, B_DENSE, columns, start, checked)          \
-        commit_copies(&cores);                                                                    \
-    }
+    uint2 a_held[TURNS(ROWS, 0)], b_held[TURNS(COLUMNS, 0)];                                      \
+    FETCH_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE, rows, start, checked)                    \
+    FETCH_SLAB(b, B_SLAB(stage), COLUMNS, B_ALONG, B_DENSE, columns, start, checked)              \
+    commit_copies(&cores);
+#define KEEP_STAGE(stage)                                                                         \
+    KEEP_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE)                                           \
+    KEEP_SLAB(b, B_SLAB(stage), COLUMNS, B_ALONG, B_DENSE)
 
 #define LOAD_SQUARE(slab, side, along, is_b, outer, inner)                                        \
     load_square(&cores, slab, along ? DEPTH : side, along, is_b, outer, inner)
@@ -79,7 +102,7 @@ KERNEL matmul_mma(PRODUCT_PARAMETERS) {
     Squares now, next;
     EACH(r, HIGH) now.a[r] = 0;
     EACH(c, WIDE) now.b[c] = 0;
-    EACH(s, STAGES - 1) FETCH_STAGE(s, s * DEPTH, true)
+    EACH(s, STAGES - 1) { FETCH_STAGE(s, s * DEPTH, true) KEEP_STAGE(s) }
     // The loop is there twice: without checks while it fetches whole slabs, and then with them.
     index start = 0, unchecked = rows >= ROWS && columns >= COLUMNS ? length - STAGES * DEPTH : 0;
     // Products lag a step behind loads, so that the cores have work right after the barrier. The
@@ -97,6 +120,7 @@ KERNEL matmul_mma(PRODUCT_PARAMETERS) {
             EACH(r, HIGH) now.a[r] = next.a[r];
             EACH(c, WIDE) now.b[c] = next.b[c];
         }
+        KEEP_STAGE(freed)
         freed = stage;
         stage = stage + 1 == STAGES ? 0 : stage + 1;
     }

@@ -52,9 +52,9 @@ MMA_TILES = {
 MOST_STAGES = 4
 # Tiles go in bands this high, so that those at work share their operands in the second cache.
 BAND = 16
-# From this many rows and columns on, an aligned copy of a factor costs less than reading it by
-# single elements for each tile. This is an estimate.
-LEAST_COPIED_SIDE = 512
+# From this many rows and columns on, an aligned copy of a factor costs less than passing it through
+# registers for each tile. So does that of a small factor, if the other one is that large.
+LEAST_COPIED_SIDE, SMALL_FACTOR = 256, 4 << 20
 TILE_WIDTH = 4
 CPU_GROUP = 8
 # About the elements that a CPU transposes in a cycle.
@@ -110,17 +110,22 @@ def schedule_matmul(
     tensor cores can multiply these dtypes.
     """
     product = _merged(shape, operands)
-    tile, product = _choose_on_cpu(product) if limits.serial else _choose_on_gpu(product, limits)
+    tile, product = (
+        _choose_on_cpu(product) if limits.serial else _choose_on_gpu(product, limits, mma)
+    )
     wanted, least = GROUPS_PER_UNIT * limits.compute_units, LEAST_PART
     if mma and tile in MMA_TILES:
-        # The large tile has no registers to spare for an operand that is read by elements.
-        tile = MMA_TILES[MEDIUM if tile is LARGE and _unaligned(product) else tile]
+        # For an unaligned factor the large tile has no registers to spare, and the flat is slower.
+        tile = MMA_TILES[MEDIUM if _unaligned(product) else tile]
         least *= 2
         if min(product.rows[0], product.columns[0]) <= MEDIUM.rows:  # bound by reads in flight
             wanted *= 2
+    elif tile is FLAT:
+        wanted *= 4
     whole = _schedule(product, tile, max(product.inner[0], 1), real_bytes, limits, wide)
     if tile is DOTS and not limits.serial:  # light work-groups, so more of them
-        wanted, least = 4 * wanted, 2 * TEAM_SHARE * _team(product, limits)
+        team = _team(product, limits)
+        wanted, least = (16 if team == 1 else 4) * wanted, 2 * TEAM_SHARE * team
     parts = min(wanted // whole.groups[0], product.inner[0] // least)
     if parts < 2 or prod(shape) <= SMALL_SIZE:
         return Launches(product.swapped, whole)
@@ -150,8 +155,14 @@ def schedule_matmul(
 def factors_to_align(shape: Ints, operands: tuple[Operand, ...]) -> list[int]:
     """Which of a and b are better copied before tensor cores multiply them."""
     product = _merged(shape, operands)
-    is_reused = min(product.rows[0], product.columns[0], product.inner[0]) >= LEAST_COPIED_SIDE
-    return _unaligned(product) if is_reused else []
+    (rows, _), (columns, _), (inner, _), batches, *_ = product
+    depth = inner * prod([size for size, _ in batches])
+    return [
+        track
+        for track, own, other in ((A, rows, columns), (B, columns, rows))
+        if track in _unaligned(product) and min(other, inner) >= LEAST_COPIED_SIDE
+        if own >= LEAST_COPIED_SIDE or own * depth <= SMALL_FACTOR < other * depth
+    ]
 
 
 def _merged(shape: Ints, operands: tuple[Operand, ...]) -> Product:
@@ -179,10 +190,12 @@ def _is_small(product: Product) -> bool:
     return area <= LEAST_TILE_AREA or work <= SMALL_SIZE
 
 
-def _choose_on_gpu(product: Product, limits: Limits) -> tuple[Tile, Product]:
+def _choose_on_gpu(product: Product, limits: Limits, mma: bool) -> tuple[Tile, Product]:
     flat = product if product.rows[0] <= product.columns[0] else product.transposed()
     short, long = flat.rows[0], flat.columns[0]
-    if short == 1 or _is_small(product) or limits.max_group < LARGE.group:
+    # Tensor cores idle on a vector, but their tile's copies still read a matrix fastest.
+    is_read_well = mma and not _is_along_inner(flat, B) and not _unaligned(flat)
+    if (short == 1 and not is_read_well) or _is_small(product) or limits.max_group < LARGE.group:
         return DOTS, flat
     if short <= 2 * FLAT.rows and long > MEDIUM.columns:
         return FLAT, flat

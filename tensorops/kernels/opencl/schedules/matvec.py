@@ -16,6 +16,8 @@ from tensorops.kernels.opencl.schedules.base import (
 
 # With more rows of x the sums outweigh the weight's reading, and a tiled product is quicker.
 MOST_ROWS = 4
+# Tensor cores are quicker from this many rows on, for a weight with this many elements.
+CORES_ROWS, CORES_WEIGHT = 3, 12 << 20
 # A shorter inner axis leaves most lanes idle.
 LEAST_INNER = 32
 # A GPU's work-item keeps this many vectors of each of two rows in flight, for one row of x.
@@ -31,6 +33,10 @@ CPU_MOST_RUN = 512
 def suits_matvec(rows: int, pairs: int, inner: int, limits: Limits) -> bool:
     fills = pairs >= limits.compute_units or inner <= LONG_INNER
     return 0 < rows <= MOST_ROWS and pairs > 0 and inner >= LEAST_INNER and fills
+
+
+def suits_tensor_cores(rows: int, weight_size: int) -> bool:
+    return rows >= CORES_ROWS and weight_size >= CORES_WEIGHT
 
 
 def schedule_matvec(
