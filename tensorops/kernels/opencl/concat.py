@@ -21,6 +21,7 @@ from tensorops.kernels.opencl.schedules.concat import (
     View,
     is_worth_gathering,
     is_worth_joining,
+    is_worth_merging,
     most_pieces,
     padded_count,
     schedule_pieces,
@@ -50,7 +51,7 @@ def concat(xs: list[Spec], axis: int, out: Spec) -> Launcher:
         elif x.size:
             copies.append((index, shift, copy_launcher(x, out.view(x.shape, out.strides, shift))))
         shift += x.shape[axis] * out.strides[axis]
-    if views and is_worth_gathering(sum(xs[i].size for i in pieces), len(matrix.axes), limits):
+    if views and is_worth_merging(sum(xs[i].size for i in pieces), limits):
         views |= {i: View(xs[i].shape[axis], xs[i].strides, p.column) for i, p in pieces.items()}
         pieces, views = {}, dict(sorted(views.items()))
 

@@ -71,6 +71,11 @@ def is_worth_gathering(size: int, axes: int, limits: Limits) -> bool:
     return size <= GATHERED_SIZE[limits.schedule] and axes <= VIEW_AXES
 
 
+def is_worth_merging(size: int, limits: Limits) -> bool:
+    """Whether pieces of `size` elements in all join the launch of the views, and save their own."""
+    return size <= 3 * GATHERED_SIZE[limits.schedule]
+
+
 @cache
 def most_pieces(parameter_bytes: int, wide: bool) -> int:
     """How many inputs one launch's arguments hold: each is a buffer, an offset and its fields."""
