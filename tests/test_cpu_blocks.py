@@ -234,10 +234,17 @@ def test_reductions_that_overflow_on_the_way_take_little_memory(op, length, dtyp
 
 
 @pytest.mark.parametrize("op", [to.sum, to.max, to.argmax, to.any, to.vector_norm])
-@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("axis", [0, 1, None])
 def test_reductions_of_rows_with_gaps_take_little_memory(op, axis):
     x = np.ones((4000, 4100), np.float32)[:, :4096]
     assert peak_bytes(op, x, axis=axis) < 16e6
+
+
+@pytest.mark.parametrize("best", [1, np.nan])
+def test_argmax_over_all_of_a_view_finds_the_first_among_its_blocks(best):
+    x = np.zeros((1500, 2100), np.float16).T
+    x[[2099, 1300, 1301], [0, 1400, 7]] = best
+    assert to.argmax(x) == 1300 * 1500 + 1400
 
 
 def peak_bytes(call, *operands, **options):

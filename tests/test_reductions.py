@@ -97,6 +97,23 @@ def test_vector_norm_of_subnormals_over_axes_that_do_not_merge(put, ord):
     assert to.vector_norm(x, ord=ord).item() == round(64 ** (1 / ord)) * step
 
 
+@pytest.mark.parametrize("ord", [3, 0.5, -2])
+def test_vector_norm_over_separate_axes_with_lines_of_zeros_or_infinities(put, ord):
+    values = np.arange(1.0, 41).reshape(2, 4, 5)
+    values[0, 0], values[0, 1], values[1, 2, 3] = 0, inf, nan
+    with np.errstate(divide="ignore"):
+        expected = (values**ord).sum((0, 2)) ** (1 / ord)
+    assert_close(to.vector_norm(put(values), (0, 2), ord=ord), expected)
+
+
+@pytest.mark.parametrize("best", [0, 1, nan])
+def test_argmax_over_all_of_a_view_counts_in_c_order(put, best):
+    values = np.zeros((70, 9, 310), np.float32)
+    values[[60, 2, 3], [1, 4, 3], [200, 100, 101]] = best
+    found = to.argmax(to.permute_dims(put(values), (2, 1, 0))[:, ::-1])
+    assert found.item() == values.T[:, ::-1].argmax()
+
+
 @pytest.mark.parametrize("epsilon", [1e38, 1e60])
 def test_layer_norm_with_an_epsilon_that_leaves_the_range(put, epsilon):
     values = np.array([[1, 2, 3, 6]]) * [[2.0**-20], [2.0**60], [2.0**100]]

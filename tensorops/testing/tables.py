@@ -90,6 +90,7 @@ COLUMNS = [
     Call((7, 33, 257), axis=1, out=shifted),
     Call(padded((5, 130, 33)), axis=1),
     Call(fortran((1024, 37)), axis=0),
+    Call(fortran((2603, 3, 5)), axis=2),  # with results that lie the other way
     Call(holding((3, 70, 128), "special"), axis=1),
     Call(holding((130, 256), "huge"), axis=0),
     Call(holding((1 << 18, 2), [0.1]), axis=0, always=(float32,)),
@@ -119,6 +120,9 @@ PERMUTATIONS = [
     Call((64, 147), perm=(1, 0), out=stepped),
     Call((1500, 3, 4), perm=(0, 2, 1)),
     Call((301, 70, 5), perm=(1, 0, 2)),  # short rows that stay
+    Call((2, 57, 131, 3), perm=(2, 3, 1, 0)),  # short axes at both ends
+    Call((17, 3, 211, 5), perm=(2, 0, 3, 1)),
+    Call((61, 17, 27), perm=(0, 2, 1)),  # small planes
 ]
 
 JOINS = [

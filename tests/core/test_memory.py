@@ -1,5 +1,7 @@
 """What a device holds, and what it refuses."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -129,6 +131,14 @@ def test_opencl_counts_what_is_in_use_and_what_is_kept(small_device):
     assert to.memory_stats(small_device, reset_peak=True) == (0, stats.cached, 0)
     to.empty_cache(small_device)
     assert to.memory_stats(small_device) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("reduce", [to.argmax, partial(to.vector_norm, ord=3)])
+def test_a_view_is_reduced_without_a_copy(small_device, reduce):
+    x = to.ones((800, 1100), device=small_device)[:, :1024]
+    before = to.memory_stats(small_device, reset_peak=True).in_use
+    reduce(x)
+    assert to.memory_stats(small_device).peak - before < x.nbytes // 10
 
 
 def test_blocks_of_ever_new_sizes_are_not_all_kept(small_device):

@@ -11,11 +11,13 @@ import numpy as np
 from tensorops.core.dtypes import FLOATS, DType, NDArray, bool_, compute_dtype, int64, uint64
 from tensorops.core.registry import Launcher, register_kernel
 from tensorops.core.spec import Spec, make_spec
+from tensorops.core.threads import parallel_for
 from tensorops.funcs.axes import Ints, kept_strides, reduced_shape
+from tensorops.kernels.cpu.copying import staged
 from tensorops.kernels.cpu.floats import QUIET, TRAP_OVERFLOW, TRAP_RANGE, convert, converted
 from tensorops.kernels.cpu.reduction import SMALL, Strip, at_once_or_in_blocks, reduce_then_map
 from tensorops.kernels.cpu.sums import dot, in_rows, plan_total, total
-from tensorops.kernels.cpu.tiling import NARROW, STREAM_BYTES
+from tensorops.kernels.cpu.tiling import NARROW, STREAM_BYTES, Tiling, block_limits, grow
 
 Term = Callable[[NDArray], NDArray]
 
@@ -119,6 +121,8 @@ def _sum(x: Spec, axes: Ints, out: Spec, term: Term | None = None, divisor: int 
 
 
 def _position(method: Callable[..., Any], x: Spec, axes: Ints, out: Spec) -> Launcher:
+    if len(axes) != 1 and not x.is_contiguous and x.size > SMALL:
+        return _position_in_view(method, x, out)
     if len(axes) != 1:  # places count in C order
         flat, single = make_spec((x.size,), x.dtype, x.device), out.view((), ())
         launch = _position(method, flat, (0,), single)
@@ -145,6 +149,27 @@ def _position(method: Callable[..., Any], x: Spec, axes: Ints, out: Spec) -> Lau
     if is_direct and (x.dtype == bool_ or x.shape[axes[0]] < NARROW):
         most = x.size
     return _launcher(x, axes, out, _real(x, out), of_strip, of_whole, None, is_direct, most)
+
+
+def _position_in_view(method: Callable[..., Any], x: Spec, out: Spec) -> Launcher:
+    """Over all axes, by dense copies of blocks that follow each other in C order."""
+    real, tile, (nbytes, threads) = _real(x, out), [1] * x.ndim, block_limits(out, 3)
+    grow(tile, x.shape, reversed(range(x.ndim)), x.size, nbytes // real.itemsize)
+    blocks = Tiling(x.shape, tile)
+
+    def launch(x: NDArray, out: NDArray) -> None:
+        best, (places, sizes) = np.empty(blocks.count, real), np.empty((2, blocks.count), int64)
+
+        def search(number: int) -> None:
+            block = staged(x[blocks.index(number)], real).ravel()
+            places[number], sizes[number] = method(block), block.size
+            best[number] = block[places[number]]
+
+        parallel_for(blocks.count, search, threads)
+        winner = method(best)
+        out[...] = sizes[:winner].sum() + places[winner]
+
+    return lambda x, out: QUIET.copy().run(launch, x, out)
 
 
 def _truth(ufunc: np.ufunc, x: Spec, axes: Ints, out: Spec) -> Launcher:

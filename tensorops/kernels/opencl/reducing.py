@@ -22,9 +22,8 @@ from tensorops.core.dtypes import (
 from tensorops.core.registry import Launcher, register_kernel
 from tensorops.core.spec import Spec, make_spec
 from tensorops.funcs.axes import Ints, kept_strides, permute, replace_axis
-from tensorops.funcs.strides import merge_axes
+from tensorops.funcs.strides import dense_strides, merge_axes
 from tensorops.kernels.opencl.families import LineMaths, elementwise_launcher, reduction_launcher
-from tensorops.kernels.opencl.movement import copy_launcher
 from tensorops.kernels.opencl.normalization import square_scales
 from tensorops.kernels.opencl.programs import device_of
 from tensorops.kernels.opencl.schedules.lines import Role
@@ -53,8 +52,13 @@ def _merged(x: Spec, axes: Ints, out: Spec) -> tuple[Spec, list[int], Spec]:
 
 
 def _chain(link: Link, real: DType, x: Spec, axes: Ints, out: Spec, carried: int = 1) -> Launcher:
+    return _linked(link, real, *_merged(x, axes, out), carried)
+
+
+def _linked(
+    link: Link, real: DType, x: Spec, order: Sequence[int], out: Spec, carried: int
+) -> Launcher:
     """Links hand on `carried` tensors of the dtype `real`, so that the result is rounded once."""
-    x, order, out = _merged(x, axes, out)
     if len(order) == 1:
         return link(order[0], [x], [out], True, True)
     inputs = [x]
@@ -145,36 +149,21 @@ def _extreme(
         x,
         axes,
         out,
+        maths.stages,
     )
 
 
-def _on_dense_copy(x: Spec, plan: Callable[[Spec], Launcher]) -> Launcher:
-    dense, memory = make_spec(x.shape, x.dtype, x.device), device_of(x).runtime.memory
-    copy, launch = copy_launcher(x, dense), plan(dense)
-
-    def launch_on_copy(x: Any, out: Any) -> None:
-        copied = (memory.allocate(dense.nbytes), 0)
-        copy(x, copied)
-        launch(copied, out)
-
-    return launch_on_copy
-
-
-def _power_norm(x: Spec, axes: Ints, out: Spec, order: float) -> Launcher:
-    x, merged, out = _merged(x, axes, out)
-
-    def plan(x: Spec) -> Launcher:
-        return _extreme(x, tuple(merged), out, order > 0, "fabs(x)", order)
-
-    # In a chain, the error of a subnormal partial norm would grow with the norm.
-    return _on_dense_copy(x, plan) if len(merged) > 1 and order > 0 else plan(x)
-
-
 def _position(x: Spec, axes: Ints, out: Spec, greatest: bool) -> Launcher:
-    if len(axes) > 1 and not x.is_contiguous:  # places count in C order
-        return _on_dense_copy(x, lambda dense: _position(dense, axes, out, greatest))
-    x, (axis,), out = _merged(x, axes, out)
-    size = max(x.dtype.itemsize, 4 if x.shape[axis] < 2**31 else 8)
+    order: Sequence[int]
+    weights: Sequence[int]
+    if len(axes) == 1:
+        (x, order, out), weights = _merged(x, axes, out), [1] * x.ndim
+    else:  # all of them, whose places count in C order
+        runs = merge_axes(x.shape, [x.strides, dense_strides(x.shape)]) or [(1, (1, 1))]
+        sizes, steps = zip(*sorted(runs, reverse=True))
+        (strides, weights), order = zip(*steps), range(len(runs))
+        x, out = x.view(sizes, strides), out.view((1,) * len(runs), (0,) * len(runs))
+    size = max(x.dtype.itemsize, 4 if x.size // out.size < 2**31 else 8)
     real = np.dtype(f"f{size}") if x.dtype in FLOATS else _integer(x, size)
     defines = {
         "LOSES": "<=" if greatest else ">=",
@@ -182,7 +171,11 @@ def _position(x: Spec, axes: Ints, out: Spec, greatest: bool) -> Launcher:
         "PLACE": "int" if size == 4 else "long",
     }
     maths = LineMaths(("position",), real, 1, 2, tuple(defines.items()))
-    return _launcher(maths, [0], axis, [x], [out])
+
+    def link(axis: int, inputs: Sequence[Spec], outputs: Sequence[Spec], *_: bool) -> Launcher:
+        return _launcher(maths, divmod(weights[axis], 1 << 16), axis, inputs, outputs)
+
+    return _linked(link, real, x, order, out, 2)
 
 
 @register_kernel("sum", "opencl", layout="strided")
@@ -234,7 +227,7 @@ def vector_norm(x: Spec, axis: Ints, ord: float, out: Spec) -> Launcher:
     if math.isinf(ord):
         return _extreme(x, axis, out, ord > 0, "fabs(x)")
     if ord != 2:
-        return _power_norm(x, axis, out, ord)
+        return _extreme(x, axis, out, ord > 0, "fabs(x)", ord)
     real = compute_dtype(out.dtype, x.dtype)
     scales, epsilons = square_scales(x, real, 0)
     maths = LineMaths(("squares", "length"), real, 1, scales, (("SCALES", scales),))

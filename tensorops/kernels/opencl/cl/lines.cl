@@ -16,6 +16,7 @@
 //   Terms terms(int stage, Values, Line)
 //   void finish(int stage, Totals, Line *, const REAL *constants)
 //   void apply(Values *, Line)      if it has mapped outputs, to set them
+//   FIRST_LINE(constants)           optional: the Line before the first stage, if not zeros
 // Totals are sums, unless it also defines, for its first stage:
 //   COMBINE(a, b)                   which updates a from b, both Terms or both Totals
 //   APPEND(a, b)                    optional: a cheaper one for Terms, where b's come after a's

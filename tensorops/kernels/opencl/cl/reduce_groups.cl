@@ -7,6 +7,7 @@
 //   TOGETHER  1 if the parts of a line are one batch each, of work-groups that wait for each other
 //   PEELED    1 if lines start or end between aligned vectors. ANCHOR(X) names the operand whose
 //             alignment counts. The loose elements at both ends go to the team's first members.
+//   RAGGED    1 if the columns don't fill their last vector, which then overlaps the one before it
 //   AHEAD     if not 0, a work-group prefetches the batch of one that is about this many later.
 //             That keeps the memory busy while work-groups compute, and wait at their barriers.
 
@@ -92,6 +93,8 @@ KERNEL reduce_groups(PARAMETERS, SCRATCH Launch launch) {
     Place place = locate(&launch.walk, 0, number);
     bool exists = EXISTS(number, place);
     const Span span = WHOLE;
+    index overhang = max(place.at[POSITION] + WIDTH - launch.columns, (index)0);
+    if (RAGGED) place = advance(place, launch.step, -overhang);
 
     index head = PEELED ? ANCHOR(HEAD) : 0;
     index body_end = launch.length - (PEELED ? (launch.length - head) % WIDTH : 0);
@@ -101,7 +104,7 @@ KERNEL reduce_groups(PARAMETERS, SCRATCH Launch launch) {
     index gap = (index)1 << gap_bits, batch_length = BATCH * gap;
 
     Held held[BATCH];
-    Line line = {0};
+    Line line = FIRST_LINE(launch.constants);
     if (exists) { PER_LINE(LOAD_PER_LINE) }
     EACH_STAGE(stage) {
         Running running = start_running(stage);

@@ -61,7 +61,7 @@ KERNEL reduce_packed(PARAMETERS, Launch launch) {
     for (int number = item; number < own_lines; number += GROUP) {
         Place place = locate(&launch.walk, 0, first_line + number);
         int start = place.at[0] - first;
-        Line line = {0};
+        Line line = FIRST_LINE(launch.constants);
         PER_LINE(LOAD_PER_LINE)
         EACH_STAGE(stage) {
             Terms all, batch;

@@ -50,7 +50,7 @@ KERNEL reduce_runs(PARAMETERS, Launch launch) {
             Place place = locate(&launch.walk, 0, number + teams);
             EACH_VECTOR(u) { SCANNED(PREFETCH) }
         }
-        Line line = {0};
+        Line line = FIRST_LINE(launch.constants);
         EACH_STAGE(stage) {
             Totals batch;
             CLEAR(stage, batch);

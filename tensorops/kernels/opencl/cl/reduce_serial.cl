@@ -127,7 +127,7 @@ KERNEL reduce_serial(PARAMETERS, SCRATCH Launch launch) {
 
         Line lines[STRIP];
         EACH_IN_STRIP(v) {
-            Line line = {0};
+            Line line = FIRST_LINE(launch.constants);
             Place place = PLACE_IN_STRIP(v);
             Span span = SPAN_IN_STRIP(v);
             PER_LINE(LOAD_PER_LINE)

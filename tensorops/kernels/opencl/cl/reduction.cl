@@ -25,6 +25,9 @@ typedef struct __attribute__((aligned(8))) {
 #define COMBINE(a, b)
 #define NOTHING(slot) 0
 #endif
+#ifndef FIRST_LINE
+#define FIRST_LINE(constants) {0}
+#endif
 #ifndef APPEND
 #define APPEND COMBINE
 #endif

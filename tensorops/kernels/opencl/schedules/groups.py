@@ -42,6 +42,8 @@ class Groups:
         self, problem: Problem, width: int, accesses: list[Access], peeled: bool = False
     ) -> None:
         limits, self.peeled = problem.limits, peeled
+        #: The vectors across the columns.
+        self.across = ceil_div(problem.kept[0][0], width)
         self.problem, self.width, self.accesses = problem, width, accesses
         self.per_vector, self.lines_per_vector = (width, 1) if problem.is_along else (1, width)
         self.vectors, self.vector_bytes = (
@@ -68,12 +70,12 @@ class Groups:
         """How many vectors make a strip of about `size` bytes."""
         if self.problem.is_along:
             return 1
-        available = ceil_power_of_two(self.problem.kept[0][0] // self.width)
+        available = ceil_power_of_two(self.across)
         return min(ceil_div(size, self.vector_bytes), available, self.group)
 
     def _narrowed(self, columns: int) -> int:
         """Strips in eighths of `columns`, so that the last is not mostly idle."""
-        count = self.problem.kept[0][0] // self.width
+        count = self.across
         step = max(columns // 8, 1 if count < columns else SECTOR // self.vector_bytes)
         return min(ceil_div(even_split(count, columns), step) * step, columns)
 
@@ -180,6 +182,7 @@ class Groups:
             narrowed = self._narrowed(columns)
             group, columns = group // columns * narrowed, narrowed
         defines = {"WIDTH": self.width, "ALONG": int(problem.is_along), "BATCH": batch}
+        defines["RAGGED"] = int(problem.kept[0][0] % self.lines_per_vector > 0)
         # Strips that one work-group holds gain nothing by a prefetch, and narrow ones lose.
         can_gain = not is_long and (problem.is_along or batches)
         defines["AHEAD"] = self._groups_ahead(group, batch) if can_gain else 0

@@ -10,17 +10,22 @@ from typing import Any, Literal, NamedTuple
 from tensorops.funcs.axes import Ints
 from tensorops.funcs.strides import Axis, merged
 from tensorops.kernels.opencl.schedules.base import (
+    SMALL_SIZE,
     Access,
     Limits,
     Operand,
     Schedule,
     ceil_div,
+    even_split,
     scaled,
+    split_axis,
     walk_fields,
 )
 
 Role = Literal["SCANNED", "LATE", "PER_LINE", "MAPPED", "SUMMARIES", "SUMMED"]
 WHOLE_LINES = -1
+# Scattered results are written for this many places at a time, to fill their sectors in the cache.
+NEAR_PLACES = 256
 
 
 class Reduction(NamedTuple):
@@ -69,6 +74,12 @@ class Problem:
         #: The operand by whose addresses unaligned lines are cut into vectors.
         self.anchor = roles.index("MAPPED") if self.maps else 0
 
+    def _scatters(self) -> bool:
+        """Whether neighbouring columns have results that are far apart."""
+        if self.is_along or self.maps or self.size <= SMALL_SIZE:
+            return False
+        return abs(self.kept[0][1][-1]) > min([abs(steps[-1]) for _, steps in self.kept])
+
     def reduction(
         self,
         name: str,
@@ -91,6 +102,10 @@ class Problem:
         axes = [(places, scaled(tracked, columns_per_place) if columns_per_place > 1 else tracked)]
         for size, strides in self.kept[1:]:
             axes.append((size, (*strides, 0)))
+        if name == "reduce_groups" and places > NEAR_PLACES and self._scatters():
+            strips = even_split(places // padded_to, ceil_div(NEAR_PLACES, padded_to))
+            near, axes[0] = split_axis(axes[0], strips * padded_to)
+            axes = [near, *sorted(axes, key=lambda axis: abs(axis[1][len(steps) - 1]))]
         rank, walk = walk_fields(axes, self.wide, False, least_rank)
         parts, across = 1, ceil_div(walk[0], lines_per_group)
         if part_length:  # loose ends belong to the first part, so they never make one more

@@ -23,6 +23,7 @@ from tensorops.kernels.opencl.schedules.lines import Problem, Reduction
 # In vectors. Shorter lines are mostly loose ends.
 LEAST_PEELED = 16
 UNROLLED_LENGTH = 4
+RAGGED_WIDTH = 8
 PACKED_GROUP = 128
 PACKED_BYTES = 8192
 PACKED_LENGTH = 128
@@ -51,6 +52,7 @@ def schedule_reduction(problem: Problem) -> Reduction:
         return Groups(problem, width, accesses).choose()
     if packed := _packed(problem):
         return packed
+    ragged = 1 if problem.is_along or problem.maps else min(width, RAGGED_WIDTH)
     if problem.is_along and problem.length >= LEAST_PEELED * width:
         accesses = _peeled_accesses(problem, accesses, width)
         if _suit_vectors(problem, accesses):
@@ -59,6 +61,10 @@ def schedule_reduction(problem: Problem) -> Reduction:
         accesses = _accesses(problem, axes, width)
         if not axes[0][0] % width and _suit_vectors(problem, accesses):
             return Groups(problem, width, accesses).choose()
+    # Odd columns can be read as vectors. A map's stores of such are slower than single elements.
+    if ragged > 1 and axes[0][0] >= 2 * ragged and accesses[0] != "STRIDED":
+        loose: list[Access] = ["ADJACENT" if way == "ALIGNED" else way for way in accesses]
+        return Groups(problem, ragged, loose).choose()
     return Groups(problem, 1, _accesses(problem, axes, 1)).choose()
 
 
@@ -95,7 +101,8 @@ def _small(problem: Problem) -> Reduction:
         )
     group, batch = problem.limits.group(GPU_GROUP), 4
     team = min(ceil_power_of_two(ceil_div(problem.length, batch)), group)
-    defines = {"WIDTH": 1, "ALONG": 1, "BATCH": batch, "LONG": 1, "PEELED": 0, "AHEAD": 0}
+    defines = {"WIDTH": 1, "ALONG": 1, "BATCH": batch, "LONG": 1}
+    defines |= {"PEELED": 0, "AHEAD": 0, "RAGGED": 0}
     tuning = (0, team.bit_length() - 1)
     return problem.reduction(
         "reduce_groups", defines, accesses, group, group // team, tuning=tuning, least_rank=rank
