@@ -31,7 +31,7 @@ from tensorops.kernels.opencl.schedules.lines import Role
 #: Reduces one axis, from its inputs into its outputs. It is told if it is the first and the last.
 Link = Callable[[int, Sequence[Spec], Sequence[Spec], bool, bool], Launcher]
 
-_TRUTH = "(x != 0 ? (real)1 : (real)0)"
+_TRUTH = "(x != (real)0 ? (real)1 : (real)0)"
 
 
 def _truth_order(x: Spec) -> str:
@@ -110,7 +110,7 @@ def _limits(real: DType) -> tuple[str, str]:
     """The least and the greatest value, in OpenCL C."""
     if real in FLOATS:
         return "-INFINITY", "INFINITY"
-    name = "INT" if real.itemsize == 4 else "LONG"
+    name = {1: "CHAR", 2: "SHRT", 4: "INT", 8: "LONG"}[real.itemsize]
     return ("0", f"U{name}_MAX") if real.kind == "u" else (f"{name}_MIN", f"{name}_MAX")
 
 
@@ -138,8 +138,9 @@ def _extreme(
     x: Spec, axes: Ints, out: Spec, greatest: bool, term: str = "x", order: float = 0
 ) -> Launcher:
     """With an `order`, it is the norm of that order."""
+    least_size = 1 if device_of(x).limits.serial else 4  # a CPU compares narrow lanes faster
     floats = [spec.dtype for spec in (out, x) if spec.dtype in FLOATS]
-    real = compute_dtype(floats[0], floats[-1]) if floats else _integer(x)
+    real = compute_dtype(floats[0], floats[-1]) if floats else _integer(x, least_size)
     defines = {"TERM(x)": term, "BEATS": "<>"[greatest], "WORST": _limits(real)[not greatest]}
     maths = LineMaths(("extreme",), real, 2 if order else 1, 1, tuple(defines.items()))
     constants = [order, 0.5 / order] if order else [0]
