@@ -20,7 +20,7 @@ from tensorops.testing.operands import Operand
 
 # Compile-time parameters whose value chooses no other code. Any other, a new one included, does.
 SIZES = {"RANK", "TRACKS", "BATCH", "CHUNK", "COUNT", "DEPTH", "DTYPE", "LOADS", "STAGE", "TEAM"}
-SIZES |= {"UNIT", "SLOTS", "COLUMNS", "AHEAD"}
+SIZES |= {"UNIT", "SLOTS", "COLUMNS", "AHEAD", "GATHERED"}
 # For these, all that matters is whether they are above 1.
 PLURALS = {"WIDTH", "LENGTH"}
 # These are no flags, though they can be 1.

@@ -89,9 +89,31 @@ def test_the_large_tile_in_each_layout(check, a, b, dtype):
         pytest.param(Operand((70, 20), strides=(0, 1), offset=1), stepped((20, 67)), marks=slow),
     ],
 )
-def test_factors_that_are_read_by_elements(check, a, b):
+def test_factors_that_pass_through_registers(check, a, b):
     found = check("matmul", to.bfloat16, a, b)
     assert not (found["A_DENSE"] or found["B_DENSE"])
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (rows_of((9, 333)), Operand((333, 131))),
+        pytest.param(rows_of((40, 333)), fortran((333, 131)), marks=slow),
+        pytest.param(Operand((131, 333)), rows_of((333, 40)), marks=slow),
+    ],
+)
+def test_an_unaligned_factor_beside_one_that_does_not_fill_its_tile(check, a, b):
+    found = check("matmul", to.bfloat16, a, b)
+    assert found["A_DENSE"] != found["B_DENSE"]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("a", "b"), [(Operand((3, 72)), columns_of((72, 136))), (Operand((72,)), Operand((72, 136)))]
+)
+def test_three_rows_and_a_vector_by_a_row_major_matrix(check, monkeypatch, a, b):
+    monkeypatch.setattr("tensorops.kernels.opencl.schedules.matvec.CORES_WEIGHT", 1)
+    assert check("matmul", to.float16, a, b)["ROWS"] == 32
 
 
 @pytest.mark.parametrize("rows", [20, pytest.param(50, marks=slow)])

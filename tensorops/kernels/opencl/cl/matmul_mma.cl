@@ -34,9 +34,9 @@
         Factor f = launch.x;                                                                      \
         index pitch = along ? f.outer : f.inner, step = dense ? 1 : along ? f.inner : f.outer;    \
         global const ushort *from = x + (line * pitch + place * step) + (start) * f.inner;        \
-        index lines = checked ? (along ? outer_left : length - (start)) - line                    \
-                              : TURNS(side, dense) * LINES;                                       \
-        index left = checked ? (along ? length - (start) : outer_left) - place : UNIT;            \
+        index lines = (checked) ? (along ? outer_left : length - (start)) - line                  \
+                                : TURNS(side, dense) * LINES;                                     \
+        index left = (checked) ? (along ? length - (start) : outer_left) - place : UNIT;          \
         int count = clamp(left, (index)0, (index)UNIT);                                           \
         EACH(t, TURNS(side, dense))                                                               \
             if (dense) copy_async(&cores, CHUNK_AT(slab, t), STEPPED(A, from, pitch, t * LINES),  \
@@ -63,10 +63,13 @@
             ((local uint2 *)CHUNK_AT(slab, t))[place % CHUNK / WIDTH] = x##_held[t];              \
     }
 
+// Checks slow a factor that passes through registers, so it is spared those that the other needs.
+#define A_CHECKED (A_DENSE && !B_DENSE)
+#define B_CHECKED (B_DENSE && !A_DENSE)
 #define FETCH_STAGE(stage, start, checked)                                                        \
     uint2 a_held[TURNS(ROWS, 0)], b_held[TURNS(COLUMNS, 0)];                                      \
-    FETCH_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE, rows, start, checked)                    \
-    FETCH_SLAB(b, B_SLAB(stage), COLUMNS, B_ALONG, B_DENSE, columns, start, checked)              \
+    FETCH_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE, rows, start, checked || A_CHECKED)       \
+    FETCH_SLAB(b, B_SLAB(stage), COLUMNS, B_ALONG, B_DENSE, columns, start, checked || B_CHECKED) \
     commit_copies(&cores);
 #define KEEP_STAGE(stage)                                                                         \
     KEEP_SLAB(a, A_SLAB(stage), ROWS, A_ALONG, A_DENSE)                                           \
@@ -104,7 +107,8 @@ KERNEL matmul_mma(PRODUCT_PARAMETERS) {
     EACH(c, WIDE) now.b[c] = 0;
     EACH(s, STAGES - 1) { FETCH_STAGE(s, s * DEPTH, true) KEEP_STAGE(s) }
     // The loop is there twice: without checks while it fetches whole slabs, and then with them.
-    index start = 0, unchecked = rows >= ROWS && columns >= COLUMNS ? length - STAGES * DEPTH : 0;
+    bool is_inside = (A_CHECKED || rows >= ROWS) && (B_CHECKED || columns >= COLUMNS);
+    index start = 0, unchecked = is_inside ? length - STAGES * DEPTH : 0;
     // Products lag a step behind loads, so that the cores have work right after the barrier. The
     // wait leads the loop and the copies precede the loads, or ptxas moves the two close together.
     EACH(checked, 2) ROLLED for (; start < (checked ? length : unchecked); start += DEPTH) {

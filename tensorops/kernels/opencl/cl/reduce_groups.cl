@@ -8,6 +8,7 @@
 //   PEELED    1 if lines start or end between aligned vectors. ANCHOR(X) names the operand whose
 //             alignment counts. The loose elements at both ends go to the team's first members.
 //   RAGGED    1 if the columns don't fill their last vector, which then overlaps the one before it
+//   GATHERED  how many parts' totals a work-item has in flight
 //   AHEAD     if not 0, a work-group prefetches the batch of one that is about this many later.
 //             That keeps the memory busy while work-groups compute, and wait at their barriers.
 
@@ -148,8 +149,14 @@ KERNEL reduce_groups(PARAMETERS, SCRATCH Launch launch) {
         running = start_running(stage);
 #endif
         if (exists && (TOGETHER || stage < phase))
-            for (index other = member; other < parts; other += team)
-                add_totals(stage, &running, read_part(own_parts + other * columns));
+            for (index other = member; other < parts; other += GATHERED * team) {
+                Totals read[GATHERED];
+                EACH(u, GATHERED)
+                    read[u] = read_part(own_parts + min(other + u * team, parts - 1) * columns);
+                EACH(u, GATHERED)
+                    if (u && other + u * team < parts) MERGE(stage, read[0], read[u]);
+                add_totals(stage, &running, read[0]);
+            }
 #endif
         if (stage && !TOGETHER) barrier(CLK_LOCAL_MEM_FENCE);
         Totals totals = team_totals(stage, running.totals, shared, member, team, columns);

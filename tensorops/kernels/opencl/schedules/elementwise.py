@@ -38,7 +38,6 @@ GPU_BLOCK_RUNS_READING_A = (16, 8)
 CPU_GROUP = 8
 TILE_WIDTH = 16
 SHORT_B = 8
-LEAD_BYTES = 32
 
 _strides_of, _itemsize_of = attrgetter("strides"), attrgetter("itemsize")
 
@@ -148,7 +147,7 @@ def _gpu_map(problem: Problem, b: int) -> Schedule:
 def _striped_order(problem: Problem) -> list[Axis]:
     """The outputs' order until their runs fill a sector, since a partly written one is dear."""
     axes, lead, run = problem.axes, 1, problem.operands[-1].itemsize
-    while lead < len(axes) and (run := run * axes[lead - 1][0]) < LEAD_BYTES:
+    while lead < len(axes) and (run := run * axes[lead - 1][0]) < SECTOR_BYTES:
         lead += 1
     return [*axes[:lead], *by_locality(axes[lead:], axes)]
 

@@ -115,8 +115,8 @@ def schedule_matmul(
     )
     wanted, least = GROUPS_PER_UNIT * limits.compute_units, LEAST_PART
     if mma and tile in MMA_TILES:
-        # For an unaligned factor the large tile has no registers to spare, and the flat is slower.
-        tile = MMA_TILES[MEDIUM if _unaligned(product) else tile]
+        # The large tile has no registers to spare for an unaligned factor.
+        tile = MMA_TILES[MEDIUM if tile is LARGE and _unaligned(product) else tile]
         least *= 2
         if min(product.rows[0], product.columns[0]) <= MEDIUM.rows:  # bound by reads in flight
             wanted *= 2

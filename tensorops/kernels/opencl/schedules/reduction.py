@@ -27,8 +27,8 @@ RAGGED_WIDTH = 8
 PACKED_GROUP = 128
 PACKED_BYTES = 8192
 PACKED_LENGTH = 128
-# Vectors that a work-item takes of neighbouring columns.
-CPU_STRIP = 64
+# Vectors that a work-item takes of neighbouring columns, and of those whose totals are bytes.
+CPU_STRIP, CPU_BYTE_STRIP = 64, 256
 # Rows up to this length take a lane each.
 CPU_TURNED = (4, 16, 48)
 CPU_BATCH = 8
@@ -102,7 +102,7 @@ def _small(problem: Problem) -> Reduction:
     group, batch = problem.limits.group(GPU_GROUP), 4
     team = min(ceil_power_of_two(ceil_div(problem.length, batch)), group)
     defines = {"WIDTH": 1, "ALONG": 1, "BATCH": batch, "LONG": 1}
-    defines |= {"PEELED": 0, "AHEAD": 0, "RAGGED": 0}
+    defines |= {"PEELED": 0, "AHEAD": 0, "RAGGED": 0, "GATHERED": 1}
     tuning = (0, team.bit_length() - 1)
     return problem.reduction(
         "reduce_groups", defines, accesses, group, group // team, tuning=tuning, least_rank=rank
@@ -141,7 +141,9 @@ def _serial(problem: Problem) -> Reduction:
     length, (columns, steps), along = problem.length, problem.kept[0], problem.along[1]
     turned = problem.is_along and length <= CPU_TURNED[-1] and columns >= CPU_WIDTH // 2
     is_along = not turned and (problem.is_along or columns == 1)
-    strip = 1 if problem.is_along or columns <= CPU_WIDTH else CPU_STRIP
+    strip = CPU_BYTE_STRIP if problem.total_bytes == 1 else CPU_STRIP
+    if problem.is_along or columns <= CPU_WIDTH:
+        strip = 1
     per_place = 1 if is_along else CPU_WIDTH * strip
     accesses = [
         cpu_access(along[k] if is_along or (turned and k in problem.streamed) else step)
