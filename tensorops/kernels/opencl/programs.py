@@ -58,8 +58,8 @@ def parameter_list(operands: dict[str, Spec]) -> str:
 
 
 def pack_constants(constants: Sequence[float], real: DType) -> bytes:
-    """Padded to a multiple of 8 bytes. A value that does not fit becomes infinite."""
-    values = [*constants, *[0] * (-len(constants) % (8 // real.itemsize))]
+    """Padded to an even count and to 8 bytes. A value that does not fit becomes infinite."""
+    values = [*constants, *[0] * (-len(constants) % max(8 // real.itemsize, 2))]
     return array(real.char, values if real.kind == "f" else map(int, values)).tobytes()
 
 
