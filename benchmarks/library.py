@@ -41,8 +41,9 @@ def _products(dtype: DType, size: float) -> Iterator[Case]:
     yield make_case("matmul", dtype, Operand(square, offset=1), square)
     yield make_case("matmul", dtype, (heads, 1024, 128), (heads, 128, 1024))
     yield make_case("matmul", dtype, (1, side), Operand(weight, perm=(1, 0)))
-    for rows in (1, 16):
+    for rows in (1, 16, 40):
         yield make_case("matmul", dtype, (rows, side), weight[::-1])
+        yield make_case("matmul", dtype, (rows, side - 1), (side - 1, 8 * side + 1))
         yield make_case("linear", dtype, (rows, side - 1), (8 * side + 1, side - 1))
     for rows in FEW_ROWS:
         yield make_case("linear", dtype, (rows, side), weight)

@@ -30,8 +30,8 @@ LARGE_GROUP = 1024
 GATHERED_BYTES, MOST_GATHERED = 128, 8
 # Lines up to this size are still in the cache when a work-group reads them again.
 CACHED_BYTES = 512 << 10
-# Work-groups for each compute unit that keep a card busy to the end, and those of split lines.
-GROUPS_PER_UNIT, PARTS_PER_UNIT = 16, 16
+# Work-groups for each compute unit that keep a card busy to the end.
+GROUPS_PER_UNIT = 16
 # How far ahead lines are prefetched, in bytes for each compute unit. Twice this is worse than none,
 # so it is left to cards whose second cache is about an H100's: from this compute capability on.
 AHEAD_BYTES, PREFETCHES_FROM = 56 << 10, 9
@@ -153,7 +153,7 @@ class Groups:
         problem, vectors = self.problem, self.vectors
         columns, batch = self._strip(NARROW_STRIP), self._batch(USUAL_HELD)
         is_cached = vectors * columns * self.vector_bytes <= CACHED_BYTES
-        wanted = problem.limits.compute_units * PARTS_PER_UNIT
+        wanted = problem.limits.compute_units * GROUPS_PER_UNIT
         fills = self._strip_count(columns) * self.largest >= self.filling_items
         if is_cached and fills and problem.maps:
             return self._reduction(columns, self.largest // columns, batch, is_long=True)

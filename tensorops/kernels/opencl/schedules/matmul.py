@@ -115,8 +115,10 @@ def schedule_matmul(
     )
     wanted, least = GROUPS_PER_UNIT * limits.compute_units, LEAST_PART
     if mma and tile in MMA_TILES:
-        # The large tile has no registers to spare for an unaligned factor.
-        tile = MMA_TILES[MEDIUM if tile is LARGE and _unaligned(product) else tile]
+        # For an unaligned factor the large tile has no registers to spare. The flat one is slower
+        # on such rows of a weight, and quicker on such columns.
+        avoids = tile is LARGE or _is_along_inner(product, B)
+        tile = MMA_TILES[MEDIUM if avoids and _unaligned(product) else tile]
         least *= 2
         if min(product.rows[0], product.columns[0]) <= MEDIUM.rows:  # bound by reads in flight
             wanted *= 2
