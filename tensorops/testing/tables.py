@@ -122,6 +122,7 @@ PERMUTATIONS = [
     Call((301, 70, 5), perm=(1, 0, 2)),  # short rows that stay
     Call((2, 57, 131, 3), perm=(2, 3, 1, 0)),  # short axes at both ends
     Call((17, 3, 211, 5), perm=(2, 0, 3, 1)),
+    Call((7, 197, 4, 5), perm=(0, 3, 2, 1)),
     Call((61, 17, 27), perm=(0, 2, 1)),  # small planes
 ]
 

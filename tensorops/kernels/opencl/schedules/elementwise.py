@@ -234,5 +234,7 @@ def _tiles(problem: Problem, crossing: list[int]) -> Schedule | None:
     # In the outputs' order, so that tiles complete each other's sectors in the cache.
     walk.sort(key=lambda axis: abs(axis[1][len(problem.operands) - 1]))
     accesses: list[Access] = ["STRIDED"] * len(problem.operands)
-    schedule = problem.schedule("tiles", width, accesses, walk, fields, crossing, 4, tile.group)
+    schedule = problem.schedule(
+        "tiles", tile.width, accesses, walk, fields, crossing, 4, tile.group
+    )
     return schedule._replace(defines=(*schedule.defines, ("PACKS", int(is_packed))))
