@@ -188,7 +188,9 @@ class Groups:
         defines["GATHERED"] = min(max(fitting, 1), MOST_GATHERED) if is_long and batches else 1
         defines["RAGGED"] = int(problem.kept[0][0] % self.lines_per_vector > 0)
         # Strips that one work-group holds gain nothing by a prefetch, and narrow ones lose.
-        can_gain = not is_long and (problem.is_along or batches)
+        # So do aligned lines of one stage in small work-groups, which keep the memory busy anyway.
+        is_plain = problem.stages == 1 and self.width > 1 and not self.peeled and group <= GPU_GROUP
+        can_gain = not is_long and (batches or (problem.is_along and not is_plain))
         defines["AHEAD"] = self._groups_ahead(group, batch) if can_gain else 0
         return problem.reduction(
             "reduce_groups",
