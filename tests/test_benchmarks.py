@@ -40,7 +40,7 @@ def little_rotation(monkeypatch):
         ("scaling", len(CORE_DRAWS)),
         ("gradients --dtype float16", 12),
         ("attention --dtype bfloat16", 8),
-        ("library --dtype float16", 133),
+        ("library --dtype float16", 138),
         ("sweep --ops library --dtype float32", len(LIBRARY_DRAWS)),
     ],
 )

@@ -1,7 +1,5 @@
 """What a device holds, and what it refuses."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -133,11 +131,11 @@ def test_opencl_counts_what_is_in_use_and_what_is_kept(small_device):
     assert to.memory_stats(small_device) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("reduce", [to.argmax, partial(to.vector_norm, ord=3)])
-def test_a_view_is_reduced_without_a_copy(small_device, reduce):
+def test_a_view_is_reduced_without_a_copy(small_device):
     x = to.ones((800, 1100), device=small_device)[:, :1024]
     before = to.memory_stats(small_device, reset_peak=True).in_use
-    reduce(x)
+    to.argmax(x)
+    to.vector_norm(x, ord=3)
     assert to.memory_stats(small_device).peak - before < x.nbytes // 10
 
 
