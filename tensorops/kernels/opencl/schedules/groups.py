@@ -2,6 +2,7 @@
 
 from tensorops.kernels.opencl.schedules.base import (
     GPU_GROUP,
+    SECTOR_BYTES,
     VECTOR_BYTES,
     WARP,
     Access,
@@ -17,7 +18,7 @@ LEAST_HELD, USUAL_HELD, MOST_HELD = 32, 64, 128
 FEW_TOTALS_BYTES = 8
 MOST_BATCH, READ_AGAIN_BATCH = 32, 16
 STREAMED_BATCHES, LEAST_STREAMED_TEAM = 8, 16
-LEAST_TEAM, FEW_COLUMNS, SECTOR = 4, 8, 32
+LEAST_TEAM, FEW_COLUMNS = 4, 8
 # The totals of a vector's lines up to this size leave registers for MOST_HELD.
 LIGHT_BYTES = 32
 # How wide a strip of columns is, in bytes. Stores that are not aligned waste less of a wider one.
@@ -78,7 +79,7 @@ class Groups:
     def _narrowed(self, columns: int) -> int:
         """Strips in eighths of `columns`, so that the last is not mostly idle."""
         count = self.across
-        step = max(columns // 8, 1 if count < columns else SECTOR // self.vector_bytes)
+        step = max(columns // 8, 1 if count < columns else SECTOR_BYTES // self.vector_bytes)
         return min(ceil_div(even_split(count, columns), step) * step, columns)
 
     def _strip_count(self, columns: int) -> int:
@@ -116,7 +117,9 @@ class Groups:
         else:
             options = [(STRIP, small, USUAL_HELD), (STRIP, small, MOST_HELD)]
             options += [(STRIP, large, MOST_HELD), (NARROW_STRIP, large, MOST_HELD)]
-            options += [(SECTOR, large, MOST_HELD)] * (problem.maps and problem.limits.nvidia > 0)
+            options += [(SECTOR_BYTES, large, MOST_HELD)] * (
+                problem.maps and problem.limits.nvidia > 0
+            )
         for size, group, held in options:
             columns, batch = self._strip(size), self._batch(held)
             if vectors * columns > group * batch:

@@ -159,12 +159,13 @@ def factors_to_align(shape: Ints, operands: tuple[Operand, ...]) -> list[int]:
     product = _merged(shape, operands)
     (rows, _), (columns, _), (inner, _), batches, *_ = product
     depth = inner * prod([size for size, _ in batches])
-    return [
-        track
-        for track, own, other in ((A, rows, columns), (B, columns, rows))
-        if track in _unaligned(product) and min(other, inner) >= LEAST_COPIED_SIDE
-        if own >= LEAST_COPIED_SIDE or own * depth <= SMALL_FACTOR < other * depth
-    ]
+    found = []
+    for track in _unaligned(product):
+        own, other = (rows, columns) if track == A else (columns, rows)
+        is_cheap = own >= LEAST_COPIED_SIDE or own * depth <= SMALL_FACTOR < other * depth
+        if is_cheap and min(other, inner) >= LEAST_COPIED_SIDE:
+            found.append(track)
+    return found
 
 
 def _merged(shape: Ints, operands: tuple[Operand, ...]) -> Product:

@@ -16,7 +16,7 @@ MOST_PACKED = 17
 LEAPS = (1, 2, 3, 4, 6, 8)
 # A small work-group suits sides with no more places than this between them.
 SMALL_GROUP, SMALL_AREA = 64, 4096
-# A work-item's own instructions, in lanes. Fewer lanes are tried where most would be idle.
+# An estimate of a work-item's own instructions, in lanes. Fewer are tried where most would idle.
 ITEM_LANES, LEAST_WIDTH, WASTEFUL_COST = 16, 4, 2
 # What a run of memory costs beside its bytes, in bytes. Partly written sectors cost the most.
 WRITTEN_RUN, READ_RUN = 64, 24
@@ -70,7 +70,7 @@ def _pairs(axes: Sequence[Axis], track: int) -> Iterator[tuple[Side, Side]]:
         del read[0]
     for a in _sides(axes):
         for b in _sides(read):
-            if not (a.axis is b.axis or a.axis in b.packed or b.axis in (axes[0], *a.packed)):
+            if not (a.axis is b.axis or a.axis in b.packed or b.axis is axes[0]):
                 yield a, b
 
 
